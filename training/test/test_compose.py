@@ -27,7 +27,7 @@ def test_harvest_cuts_out_the_person_and_keeps_them_out_of_the_ground(tmp_path):
 
 
 def test_a_scene_is_the_same_for_the_same_seed():
-    nothing = Materials([], [], [], [])
+    nothing = Materials([], [], [], [], [])
     first, again, other = (compose_scene(np.random.default_rng(s), nothing) for s in (1, 1, 2))
     assert first == again
     assert first != other

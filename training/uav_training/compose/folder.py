@@ -23,14 +23,17 @@ WILD_SCALE = 0.5
 MAX_PATCHES = 900
 TOWN_PATCHES_PER_PICTURE = 2
 
-_materials = Materials([], [], [], [])
+_materials = Materials([], [], [], [], [])
 
 
 def gather_materials(wild: Sequence[Path], town: Sequence[Path]) -> Materials:
     """Harvest labelled folders of wilderness pictures and of other aerial pictures."""
     wild_ground, wild_people = _harvest_all(wild, WILD_SCALE, MAX_PATCHES)
     town_ground, town_people = _harvest_all(town, 1.0, TOWN_PATCHES_PER_PICTURE)
-    return Materials(wild_ground, town_ground, wild_people, town_people)
+    built_ground = town_ground[MAX_PATCHES:][: 2 * MAX_PATCHES : 2]
+    return Materials(
+        wild_ground[:MAX_PATCHES], town_ground[:MAX_PATCHES], built_ground, wild_people, town_people
+    )
 
 
 def compose_folder(materials: Materials, out: Path, count: int, seed: int = 0) -> None:
@@ -71,6 +74,8 @@ def write_labels(out: Path, names: Sequence[str], scenes: Sequence[Sequence[Box]
 def _harvest_all(
     folders: Sequence[Path], scale: float, patches_per_picture: int
 ) -> tuple[list[Picture], list[Picture]]:
+    """Empty patches, the most natural first, and cut-out people."""
+
     def best(sample: Sample) -> tuple[list[tuple[float, Picture]], list[Picture]]:
         patches, people = harvest(sample, scale)
         return sorted(patches, key=lambda patch: -patch[0])[:patches_per_picture], people
@@ -81,7 +86,7 @@ def _harvest_all(
     with ThreadPoolExecutor() as threads:
         found = list(tqdm(threads.map(best, samples), "harvesting", len(samples), disable=None))
     patches = sorted((patch for kept, _ in found for patch in kept), key=lambda patch: -patch[0])
-    return [bgr for _, bgr in patches[:MAX_PATCHES]], [p for _, people in found for p in people]
+    return [bgr for _, bgr in patches], [p for _, people in found for p in people]
 
 
 def _start_worker(materials: Materials) -> None:

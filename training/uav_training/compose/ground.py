@@ -55,12 +55,14 @@ def wild_ground(
         edge = noise(rng, side_px, rng.uniform(40, 300), rng.uniform(0.5, 0.8))
         share = np.clip((edge - rng.uniform(0, 1)) * rng.uniform(0.7, 5), 0, 1)[..., None]
         colour += share * (_cover(rng, materials, side_px, gsd_m_per_px) - colour)
+    if rng.random() < 0.25:
+        share = _track(rng, side_px, gsd_m_per_px)[..., None]
+        colour += share * (_stone_paint(rng, side_px) * rng.uniform(0.9, 1.15) - colour)
     height_m = np.zeros((side_px, side_px), np.float32)
-    if rng.random() < 0.2:
-        return colour, height_m
+    clutter = 1.0 if rng.random() < 0.7 else 0.25
     kinds = (_outcrops, 0.5), (_boulders, 0.65), (_scrub, 0.7), (_scrub, 0.35), (_wood, 0.35)
-    for draw, chance in kinds:
-        if rng.random() < chance:
+    for draw, chance in (*kinds, (_posts, 0.25 / clutter)):
+        if rng.random() < chance * clutter:
             top_m, paint = draw(rng, side_px, gsd_m_per_px)
             share = cv2.GaussianBlur((top_m > height_m).astype(np.float32), (0, 0), 0.5)
             colour += share[..., None] * (paint - colour)
@@ -82,8 +84,9 @@ def _mottled(rng: Rng, side_px: int, first: Field, second: Field, grain: float) 
 def _cover(rng: Rng, materials: Materials, side_px: int, gsd_m_per_px: float) -> Field:
     """Flat ground cover: a real patch, turned, mirrored and perhaps recoloured, or a made one."""
     kind = rng.random()
-    patches = materials.wild_ground if kind < 0.4 else materials.town_ground
-    if kind > 0.93:
+    patches = materials.town_ground if kind < 0.64 else materials.built_ground
+    patches = materials.wild_ground if kind < 0.35 else patches
+    if kind > 0.9:
         return generate_ground(int(rng.integers(2**31)), side_px, gsd_m_per_px).astype(np.float32)
     if kind > 0.78 or not patches:
         tints = _tint(rng, EARTH_BGR), _tint(rng, EARTH_BGR)
@@ -106,6 +109,17 @@ def _cover(rng: Rng, materials: Materials, side_px: int, gsd_m_per_px: float) ->
 def _stone_paint(rng: Rng, side_px: int) -> Field:
     stone = _tint(rng, STONE_BGR)
     return _mottled(rng, side_px, stone, stone * rng.uniform(0.6, 1), rng.uniform(0.03, 0.14))
+
+
+def _track(rng: Rng, side_px: int, gsd_m_per_px: float) -> Field:
+    """How much of each pixel lies on a winding path or road."""
+    y, x = np.mgrid[:side_px, :side_px].astype(np.float32) - side_px / 2
+    heading_rad = rng.uniform(0, 7)
+    aside_px = x * float(np.cos(heading_rad)) + y * float(np.sin(heading_rad))
+    aside_px += rng.uniform(0, 50) * noise(rng, side_px, 500, 0.2) + rng.uniform(-150, 150)
+    aside_px += rng.uniform(0, 3) * noise(rng, side_px, 15)
+    inside_px = rng.uniform(0.5, 4) / gsd_m_per_px - np.abs(aside_px)
+    return np.clip(inside_px / rng.uniform(1, 8), 0, 1)
 
 
 def _outcrops(rng: Rng, side_px: int, gsd_m_per_px: float) -> tuple[Field, Field]:
@@ -172,6 +186,19 @@ def _wood(rng: Rng, side_px: int, gsd_m_per_px: float) -> tuple[Field, Field]:
     return top.astype(np.float32) / 100, paint
 
 
+def _posts(rng: Rng, side_px: int, gsd_m_per_px: float) -> tuple[Field, Field]:
+    """Fence posts, poles and bare trunks: upright like a person, and with as long a shadow."""
+    top_m = np.zeros((side_px, side_px), np.float32)
+    lean_px_per_m = rng.normal(0, 0.3, 2) / gsd_m_per_px
+    for foot_px in rng.uniform(0, side_px, (rng.integers(2, 14), 2)):
+        height_m, radius_px = rng.uniform(0.6, 3.5), rng.uniform(0.03, 0.13) / gsd_m_per_px
+        for up_m in np.linspace(0.05, height_m, 40).tolist():
+            centre_px = (foot_px + up_m * lean_px_per_m).astype(int).tolist()
+            cv2.circle(top_m, centre_px, round(radius_px), up_m, cv2.FILLED)
+    tints = _tint(rng, WOOD_BGR), _tint(rng, STONE_BGR)
+    return top_m, _mottled(rng, side_px, *tints, 0.1)
+
+
 def _light(rng: Rng, colour: Field, height_px: Field, sun: Sun) -> tuple[Field, Field]:
     x, y, z = sun.direction.tolist()
     smooth_px = cv2.GaussianBlur(height_px, (0, 0), 0.8)
@@ -186,6 +213,9 @@ def _light(rng: Rng, colour: Field, height_px: Field, sun: Sun) -> tuple[Field, 
         horizon_px = np.maximum(horizon_px, moved_px - reach_px * z / level)
     shadow = np.clip((horizon_px - smooth_px) / 1.5, 0, 1)
     shadow = cv2.GaussianBlur(shadow, (0, 0), 0.6 if sun.strength > 0.35 else 2.5)
+    if rng.random() < 0.2:  # Tall trees or a cliff, out of the picture.
+        canopy = noise(rng, len(shadow), rng.uniform(80, 400), rng.uniform(0.5, 0.75))
+        shadow = np.maximum(shadow, np.clip((canopy - rng.uniform(-0.3, 0.9)) * 5, 0, 1))
     hollow_px = np.clip(cv2.GaussianBlur(height_px, (0, 0), 3) - height_px, 0, None)
     open_sky = 1 - rng.uniform(0.2, 0.6) * np.tanh(hollow_px / 4)
     unlit = 1 - (1 - shadow) * np.clip(0.35 + 0.65 * facing, 0, 1.3)

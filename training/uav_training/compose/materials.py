@@ -23,6 +23,8 @@ class Materials:
     """BGR patches from pictures of wilderness."""
     town_ground: list[Picture]
     """The most natural BGR patches of other pictures: trees, lawns, bare earth."""
+    built_ground: list[Picture]
+    """Their other patches: paving, roofs, parked cars and street furniture."""
     wild_people: list[Picture]
     """BGRA cut-outs."""
     town_people: list[Picture]

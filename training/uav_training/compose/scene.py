@@ -13,7 +13,7 @@ SIDE_PX = 640
 GSD_M_PER_PX = (0.036, 0.056)
 BOX_MARGIN_M = 0.08
 """People who label aerial photos leave about this much around a body."""
-MIN_CONTRAST = 45
+MIN_CONTRAST = 38
 """Distance in BGR levels."""
 
 Box = tuple[float, float, float, float]
