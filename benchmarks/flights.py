@@ -127,14 +127,14 @@ def single_frames(flown: Flown, sightings: np.ndarray) -> dict[tuple[float, floa
 def judge(flown: Flown, height_m: float) -> dict[Any, Counter]:
     """One flight's scores, under the keys that `summary` adds them up by."""
     scores: dict[Any, Counter] = {}
-    if len(flown.boxes) == 2:
-        for scaled in flown.boxes:
-            scores["height", height_m, scaled] = search(flown, scaled=scaled)[0]
     if height_m == 40:
         for sensitivity in SENSITIVITIES:
             scores["evidence", sensitivity], sightings = search(flown, sensitivity)
         for key, score in single_frames(flown, sightings).items():
             scores[("single", *key)] = score
+    if len(flown.boxes) == 2:
+        scores["height", height_m, True] = scores.get(("evidence", 1.0)) or search(flown)[0]
+        scores["height", height_m, False] = search(flown, scaled=False)[0]
     return scores
 
 

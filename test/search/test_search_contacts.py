@@ -109,6 +109,17 @@ def test_parallax_does_not_join_two_people_in_photos_of_different_ground(pipelin
     assert len(pipeline.mission.reported()) == 2
 
 
+def test_sinking_to_take_off_height_over_a_valley_keeps_the_measured_depth(pipeline):
+    """The person is 30 m below the take-off point, and the aircraft ends 1 m above it."""
+    for step, height_m in enumerate(np.linspace(40, 1, 20)):
+        north_m, ground = step - 10.0, GroundHint.takeoff(600.0, 100.0)
+        frame = frame_at(0.5 * step, 0, north_m, height_m, ground=ground)
+        pipeline.record(frame, boxes_of([(18, 0, STRONG)], 0, north_m, height_m + 30, size_m=1.5))
+    pipeline.finish()
+    (contact,) = pipeline.mission.reported()
+    assert np.hypot(*(places_m([contact])[0] - (18, 0))) < min(2, contact.position.radius95_m)
+
+
 @pytest.mark.parametrize(("size_m", "announced"), [(0.08, 0), (0.4, 1), (2.2, 1), (6.0, 0)])
 def test_impossible_ground_sizes_are_kept_but_never_announced(pipeline, size_m, announced):
     fly(pipeline, [(0, 0, 0.99)], size_m=size_m)

@@ -212,7 +212,7 @@ def write_video(path, pictures, rate=10, created=None, codec="libx264", muxing=N
         stream = container.add_stream(codec, rate, options=usual | options)
         for index, bgr in enumerate(pictures):
             if not index:
-                stream.height, stream.width = bgr.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = bgr.shape[:2]
             frame = av.VideoFrame.from_ndarray(bgr, "bgr24")
             frame.pts, frame.time_base = index, Fraction(1, rate)
             container.mux(stream.encode(frame))

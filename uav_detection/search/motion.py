@@ -7,6 +7,7 @@ That parallax measures the spot's true height, which matters most with no elevat
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uav_detection.geo.frames import Floats
 from uav_detection.geo.projection import Projection
@@ -31,6 +32,7 @@ _LONGEST_SPAN_S = 10.0
 # Still, on ground as sure as was thought; still, on ground far from there; walking.
 _LOG_PRIORS = np.log([0.8, 0.05, 0.15])
 _MOST_SLIDE = 0.8  # of the aircraft's own way, which would put the ground five times as far down
+_MOST_DROP_HEIGHTS = 3.0
 
 
 class Explanation(NamedTuple):
@@ -51,6 +53,12 @@ def drift_m2(then: Floats, now: Projection, waited_s: Floats) -> tuple[Floats, F
     round_m2 += 2 * sigmas.horizontal_m**2 * (1 - np.exp(waited_s / -_POSITION_DRIFT_S))
     renewed = 2 - 2 * _STEADY_ATTITUDE_SHARE * np.exp(waited_s / -_ATTITUDE_DRIFT_S)
     return renewed[:, None] * then[:, TURN_M2] + round_m2[:, None] * CIRCLE, turned
+
+
+def can_measure(drop_m: Floats, spots: Spots, level_m: Floats) -> NDArray[np.bool_]:
+    """False once the aircraft has sunk so near the assumed level that any drop looks the same."""
+    height_m = np.maximum(spots.projection.camera_enu_m[2] - level_m, 0.1)
+    return drop_m <= _MOST_DROP_HEIGHTS * height_m
 
 
 def explain(first: Floats, spots: Spots, level_m: Floats, level_m2: Floats) -> Explanation:

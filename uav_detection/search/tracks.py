@@ -120,9 +120,10 @@ def add_sightings(seen: Tracks, spots: Spots, frame_id: int) -> None:
 
 def _judge_motion(seen: Tracks, spots: Spots, means: Floats) -> None:
     first = seen["first"]
-    seen["drop_m"], seen["drop_m2"], walking = motion.explain(
-        first, spots, means[:, LEVEL], means[:, LEVEL_M2]
-    )
+    drop_m, drop_m2, walking = motion.explain(first, spots, means[:, LEVEL], means[:, LEVEL_M2])
+    measurable = motion.can_measure(seen["drop_m"], spots, means[:, LEVEL])
+    np.copyto(seen["drop_m"], drop_m, where=measurable)
+    np.copyto(seen["drop_m2"], drop_m2, where=measurable)
     sure = (seen["walking"] == 1) | (walking > _SURELY_WALKING)
     seen["walking"] = np.maximum(walking, sure)
     seen["moving"] = seen["walking"] > 0.5

@@ -47,7 +47,7 @@ class VideoFile:
         self.path = path
         with self._open() as container:
             stream = container.streams.video[0]
-            self.width_px, self.height_px = stream.width, stream.height
+            self.width_px, self.height_px = stream.codec_context.width, stream.codec_context.height
             check_image_size(self.width_px, self.height_px, "the video")
             self.duration_s = (container.duration or 0) / av.time_base
             if stream.duration and stream.time_base:
