@@ -1,9 +1,5 @@
 """A user's own Ultralytics export gives the same boxes here as in Ultralytics."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-from importlib.util import find_spec
-
 import cv2
 import numpy as np
 import pytest
@@ -11,14 +7,6 @@ from ultralytics_boxes import export_and_predict
 
 from uav_detection import Detector
 from uav_detection.detect.agreement import known_input
-
-
-@pytest.fixture(scope="module")
-def peer_process():
-    if not find_spec("ultralytics"):
-        pytest.skip("Ultralytics is not installed")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        yield process
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,8 @@
 """Exports random Ultralytics networks, and gives the boxes that Ultralytics finds with them.
 
-Call these in a process of their own: importing Ultralytics patches Pillow, OpenCV and torch.
+Call it in `peer_process`.
 """
 
-import os
 import warnings
 
 import torch
@@ -12,7 +11,6 @@ from lively import settle_batch_norm
 
 def export_and_predict(folder, architecture, class_count, options, images):
     """The ONNX file, its class names, and each image's rows of xyxy, score and class."""
-    os.environ["YOLO_AUTOINSTALL"] = "false"
     warnings.simplefilter("ignore")
     import ultralytics
 

@@ -1,12 +1,8 @@
 """Starting from other weights. Ultralytics is only called, as a black box."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 import torch
+import ultralytics_outputs
 from safetensors.torch import save_file
 
 from uav_detection.errors import InputError
@@ -17,12 +13,11 @@ from uav_training.recipe import load_recipe
 
 
 @pytest.fixture(scope="module")
-def peer(tmp_path_factory):
+def peer(peer_process, tmp_path_factory):
     """A folder with each network's state dict, and its (images, neck maps, decoded rows)."""
     folder = tmp_path_factory.mktemp("peer")
-    script = Path(__file__).with_name("ultralytics_outputs.py")
-    settings = {"YOLO_CONFIG_DIR": str(folder), "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false"}
-    subprocess.run([sys.executable, script, folder], env=os.environ | settings, check=True)
+    for name in ("yolov8s", "yolov5s"):
+        peer_process.submit(ultralytics_outputs.save, name, folder).result()
     return folder
 
 

@@ -1,18 +1,16 @@
 """Saves random Ultralytics networks and their outputs into a folder, as a black box.
 
-It runs in a process of its own, because importing Ultralytics patches Pillow, OpenCV and torch.
+Call it in `peer_process`.
 """
 
-import sys
-from pathlib import Path
-
 import torch
-from ultralytics.nn.tasks import DetectionModel
 
 
 @torch.no_grad()
 def save(name, folder):
     """Normalisation is fitted to the images, so that every layer matters."""
+    from ultralytics.nn.tasks import DetectionModel
+
     torch.manual_seed(0)
     images, features = torch.rand(2, 3, 64, 96), []
     peer = DetectionModel(f"{name}.yaml", nc=10, verbose=False)
@@ -26,7 +24,3 @@ def save(name, folder):
     rows = peer.eval()(images)[0].transpose(1, 2)
     torch.save(peer.state_dict(), folder / f"{name}.pt")
     torch.save((images, features, rows), folder / f"{name}-outputs.pt")
-
-
-for name in ("yolov8s", "yolov5s"):
-    save(name, Path(sys.argv[1]))
