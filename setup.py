@@ -20,7 +20,7 @@ setup(
     maintainer="The uav_detection project",
     license="Apache-2.0",
     python_requires=">=3.10",
-    install_requires=Path("requirements.txt").read_text().split(),
+    install_requires=Path("requirements.txt").read_text().splitlines(),
     extras_require={"test": ["pytest"]},  # tells colcon which test runner to use
     packages=[*find_packages(include=[NAME, f"{NAME}.*"]), f"{NAME}.models"],
     package_dir={f"{NAME}.models": "models"},

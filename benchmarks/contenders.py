@@ -45,9 +45,9 @@ def peer_file(peer: str, folder: Path) -> Path:
 
 
 def open_contender(name: str, folder: Path) -> Callable[[Any], Any]:
-    """A model of ours or a peer, at its default settings, on ONNX Runtime's CPU provider."""
+    """A model of ours or a peer, at its default settings."""
     if name not in PEERS:
-        return uav_detection.Detector(name, backend="onnxruntime")
+        return uav_detection.Detector(name)
     path, size_px = str(peer_file(name, folder)), PEERS[name][1]
     if name != SAHI:
         from ultralytics import YOLO

@@ -64,7 +64,7 @@ def python_rows(name: str, inputs: dict[str, Path], folder: Path) -> list[list[A
 def run_detect(model: str, images: Path, folder: Path) -> tuple[float, int]:
     """The seconds and peak megabytes of one whole `detect` command."""
     command = [sys.executable, "-m", "uav_detection.cli", "detect", str(images), "--model", model]
-    command += ["--backend", "onnxruntime", "--json", str(folder / "boxes.json")]
+    command += ["--json", str(folder / "boxes.json")]
     start_s = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)

@@ -44,7 +44,7 @@ def measure_node(
     node: Node, scene: Scene, model: str, size_px: tuple[int, int], seconds: float
 ) -> dict[str, Any]:
     """Time frames through a fresh node process, and the same frames through a bare detector."""
-    detector = Detector(model, backend="onnxruntime")
+    detector = Detector(model)
     first = next(flight_over(scene, size_px, 1.0).shots()).frame
     bgr, gsd_m_per_px = first.read(), Projection(first.view).gsd_m_per_px
     alone_s = min(timed(lambda: detector(bgr, gsd_m_per_px=gsd_m_per_px)) for _ in range(2))
@@ -61,7 +61,6 @@ def measure_node(
         parameters = (
             f"model:={model}",
             f"mission:={mission}",
-            "backend:=onnxruntime",
             "every_frame:=true",
         )
         command = [sys.executable, "-m", "uav_detection.nodes.search", "--ros-args"]

@@ -21,6 +21,7 @@ _PACKAGES = (
     "opencv-python-headless",
     "onnxruntime",
     "openvino",
+    "openvino",
     "tensorrt",
     "torch",
     "ultralytics",

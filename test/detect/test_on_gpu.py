@@ -12,8 +12,9 @@ from made_up_models import constant_model
 from uav_detection import Detector
 from uav_detection.detect import installed_models
 from uav_detection.detect.agreement import known_input
+from uav_detection.detect.backends import Absent
 from uav_detection.detect.backends.engine_cache import prepare_engine
-from uav_detection.detect.backends.gpu import Gpu, NoGpu, load_gpu
+from uav_detection.detect.backends.gpu import Gpu, load_gpu
 from uav_detection.detect.backends.tensorrt_runner import TensorRt
 from uav_detection.detect.boxes import pairwise_iou
 from uav_detection.detect.model_file import open_model
@@ -81,7 +82,7 @@ def engines(tmp_path_factory):
     """An empty engine cache, where TensorRT exists."""
     try:
         load_gpu()
-    except NoGpu as error:
+    except Absent as error:
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))

@@ -131,7 +131,7 @@ def test_an_engine_that_detects_nothing_is_neither_used_nor_kept(machine, person
     with pytest.raises(InputError, match=r"tensorrt back end .* disagrees with ONNX Runtime"):
         Detector(person, backend="tensorrt")
     detector = Detector(person)
-    assert detector.backend.startswith("onnxruntime")
+    assert detector.backend != "tensorrt"
     assert "scores 0 where the original scores 0.8" in detector.passed_over["tensorrt"]
     assert "not using tensorrt" in caplog.text
     assert not engine_cache.cache_folder().exists()
@@ -154,5 +154,5 @@ def test_tensorrt_asked_for_by_name_never_falls_back(monkeypatch, person):
 @pytest.mark.skipif(not stand_ins.NO_DRIVER, reason="this machine has a CUDA driver")
 def test_tensorrt_without_a_driver_names_the_cause(monkeypatch):
     monkeypatch.setenv(gpu.MODULE_VARIABLE, lean.__name__)
-    with pytest.raises(gpu.NoGpu, match=r"no GPU .*cudaErrorInsufficientDriver"):
+    with pytest.raises(gpu.Absent, match=r"no GPU .*cudaErrorInsufficientDriver"):
         gpu.load_gpu()

@@ -18,7 +18,7 @@ from uav_training.recipe import load_recipe
 from uav_training.train.run import CHECKPOINT, WEIGHTS
 
 PACKED_FOLDERS = ("visdrone/train", "visdrone/val", "heridal/train")
-TIME_SHARES = {"aerial": 0.33, "rescue": 0.43, "aerial-large": 0.78}
+TIME_SHARES = {"aerial": 0.28, "rescue": 0.48, "aerial-large": 0.78}
 """`aerial-large` trains beside the other two. The rest is for decoding, compiling and export."""
 
 

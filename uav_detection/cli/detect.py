@@ -32,7 +32,7 @@ def command(
     draw: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write pictures with boxes to this folder.")
     ] = None,
-    backend: Annotated[str, typer.Option(help="auto, tensorrt, onnxruntime, ...")] = "auto",
+    backend: Annotated[str, typer.Option(help="auto, tensorrt, openvino, ...")] = "auto",
     threads: Annotated[int | None, typer.Option(help="CPU threads; by default all.")] = None,
 ) -> None:
     """Find people or vehicles in images.

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from uav_detection.detect.agreement import disagreement, known_input
+from uav_detection.detect.backends import Backend
 from uav_detection.detect.backends.onnx_runtime import OnnxRuntime
 from uav_detection.detect.catalogue import find_model
 from uav_detection.detect.formats import ModelFormat, NativeFormat
 from uav_detection.detect.model_info import METADATA_KEY, MIN_INPUT_PX, ModelInfo
+from uav_detection.detect.tiling import plan_tiles
 from uav_detection.detect.ultralytics_format import UltralyticsFormat
 from uav_detection.errors import InputError
 
@@ -20,6 +23,18 @@ class ModelFile:
     path: Path
     format: ModelFormat
     reference: OnnxRuntime
+
+    def disagreement_with(self, runner: Backend) -> str | None:
+        """How another back end's boxes on a known picture differ beyond rounding, or None."""
+        bgr = known_input()
+        tile = plan_tiles(bgr.shape[1], bgr.shape[0], 1, self.format.rule)[0]
+        tensor = self.format.encode(bgr, tile)
+        expected, actual = (
+            self.format.candidates(backend.run(tensor), 0.0) for backend in (self.reference, runner)
+        )
+        precision = "int8" if self.format.info.precision == "int8" else "fp16"
+        fault = disagreement(expected, actual, precision)
+        return fault and f"it disagrees with ONNX Runtime on a known picture: {fault}"
 
 
 def open_model(model: str | Path, threads: int | None = None) -> ModelFile:

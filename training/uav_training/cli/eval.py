@@ -37,7 +37,7 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="Draw curves and the confusion matrix here.")
     ] = None,
     json_file: Annotated[Path | None, typer.Option("--json", metavar="FILE")] = None,
-    backend: Annotated[str, typer.Option(help="For ONNX: auto, tensorrt, onnxruntime.")] = "auto",
+    backend: Annotated[str, typer.Option(help="For ONNX: auto, or a back end.")] = "auto",
 ) -> None:
     """Score a model: mAP by class and size, and what it finds at its working threshold."""
     from uav_training.data.readers import read_dataset

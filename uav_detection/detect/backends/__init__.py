@@ -5,6 +5,12 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from uav_detection.errors import InputError
+
+
+class Absent(InputError):
+    """A back end's hardware or package is not here, which is nothing to warn of."""
+
 
 class Backend(Protocol):
     """Runs a network. Calls must not overlap."""

@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Callable
 
-from uav_detection.detect.backends import Backend
+from uav_detection.detect.backends import Absent, Backend
 from uav_detection.detect.backends.engine_cache import prepare_engine
-from uav_detection.detect.backends.gpu import NoGpu
 from uav_detection.detect.backends.onnx_runtime import OnnxRuntime
+from uav_detection.detect.backends.openvino_cpu import open_openvino
 from uav_detection.detect.model_file import ModelFile
 from uav_detection.errors import InputError
 
@@ -21,6 +21,7 @@ def _tensorrt(model: ModelFile, threads: int | None) -> Backend:
 _OPENERS: dict[str, Callable[[ModelFile, int | None], Backend]] = {
     "tensorrt": _tensorrt,
     "onnxruntime-cuda": lambda model, threads: OnnxRuntime(model.path, threads, cuda=True),
+    "openvino": open_openvino,
     "onnxruntime": lambda model, threads: model.reference,
 }
 BACKENDS = ("auto", *_OPENERS)
@@ -45,7 +46,7 @@ def open_backend(
             break
         except Exception as error:  # A broken GPU stack must not ground the search.
             passed_over[candidate] = str(error)
-            if not isinstance(error, NoGpu):
+            if not isinstance(error, Absent):
                 _log.warning("not using %s: %s", candidate, error)
     _log.info("running %s on %s", model.path.name, backend.name)
     return backend, passed_over

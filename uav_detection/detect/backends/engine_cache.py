@@ -7,11 +7,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from uav_detection.detect.agreement import disagreement, known_input
 from uav_detection.detect.backends import Backend
 from uav_detection.detect.backends.gpu import Gpu, GpuError, load_gpu
 from uav_detection.detect.model_file import ModelFile
-from uav_detection.detect.tiling import plan_tiles
 
 _log = logging.getLogger(__name__)
 
@@ -76,14 +74,9 @@ def _start_checked(gpu: Gpu, engine: bytes, model: ModelFile) -> Backend:
     from uav_detection.detect.backends.tensorrt_runner import TensorRt
 
     runner = TensorRt(gpu, engine, model)
-    format_, bgr = model.format, known_input()
-    tensor = format_.encode(bgr, plan_tiles(bgr.shape[1], bgr.shape[0], 1, format_.rule)[0])
-    expected = format_.candidates(model.reference.run(tensor), 0.0)
-    precision = "int8" if format_.info.precision == "int8" else "fp16"
     for _ in ("plain execution", "the CUDA graph"):
-        actual = format_.candidates(runner.run(tensor), 0.0)
-        if fault := disagreement(expected, actual, precision):
-            raise GpuError(f"the engine disagrees with ONNX Runtime on a known picture: {fault}")
+        if fault := model.disagreement_with(runner):
+            raise GpuError(fault)
     return runner
 
 

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+from uav_detection.detect.backends import Absent
 from uav_detection.errors import InputError
 
 MODULE_VARIABLE = "UAV_DETECTION_TENSORRT_MODULE"
 """Names a module with TensorRT's interface to use in its place, such as `tensorrt_rtx`."""
-
-
-class NoGpu(InputError):
-    """This machine lacks a GPU or its software. Unlike GpuError, that is nothing to warn of."""
 
 
 class GpuError(InputError):
@@ -46,16 +43,16 @@ class Gpu:
 
 
 def load_gpu() -> Gpu:
-    """The GPU and its libraries. Raises NoGpu, naming what is missing."""
+    """The GPU and its libraries. Raises Absent, naming what is missing."""
     name = os.environ.get(MODULE_VARIABLE, "tensorrt")
     trt = _import(name, "JetPack includes it; elsewhere, pip install tensorrt")
     if name == "tensorrt" and int(trt.__version__.split(".")[0]) < 10:
-        raise NoGpu(f"TensorRT {trt.__version__} is too old: 10 or newer is needed (JetPack 6.1)")
+        raise Absent(f"TensorRT {trt.__version__} is too old: 10 or newer is needed (JetPack 6.1)")
     gpu = Gpu(trt, _import("cuda.bindings.runtime", "pip install cuda-bindings for your CUDA"))
     try:
         gpu.call("cudaGetDeviceCount")
     except (GpuError, RuntimeError) as error:
-        raise NoGpu(f"CUDA finds no GPU with a driver new enough for it ({error})") from None
+        raise Absent(f"CUDA finds no GPU with a driver new enough for it ({error})") from None
     return gpu
 
 
@@ -63,4 +60,4 @@ def _import(name: str, remedy: str) -> Any:
     try:
         return import_module(name)
     except (ImportError, OSError) as error:
-        raise NoGpu(f"{name} cannot be imported ({error}): {remedy}") from None
+        raise Absent(f"{name} cannot be imported ({error}): {remedy}") from None

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from uav_detection.detect.backends.gpu import NoGpu
+from uav_detection.detect.backends import Absent
 from uav_detection.errors import InputError
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -28,7 +28,7 @@ class OnnxRuntime:
         self._path = path
         provider = CUDA_PROVIDER if cuda else CPU_PROVIDER
         if provider not in ort.get_available_providers():
-            raise NoGpu("onnxruntime-gpu is not installed")
+            raise Absent("onnxruntime-gpu is not installed")
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads or usable_cores()
         options.log_severity_level = 4  # Faults arrive as exceptions.
@@ -44,7 +44,7 @@ class OnnxRuntime:
                 f"exported first ({error})"
             ) from None
         if provider not in self._session.get_providers():
-            raise NoGpu("onnxruntime-gpu found no usable GPU")
+            raise Absent("onnxruntime-gpu found no usable GPU")
         self.inputs = self._session.get_inputs()
         if not self.inputs:
             raise InputError(f"{path} takes no image: it is not a detection model")
