@@ -45,9 +45,10 @@ def peer_file(peer: str, folder: Path) -> Path:
 
 
 def open_contender(name: str, folder: Path) -> Callable[[Any], Any]:
-    """A model of ours or a peer, at its default settings."""
+    """A model of ours or a peer, at its default settings unless named MODEL on BACKEND."""
     if name not in PEERS:
-        return uav_detection.Detector(name)
+        model, _, backend = name.partition(" on ")
+        return uav_detection.Detector(model, backend=backend or "auto")
     path, size_px = str(peer_file(name, folder)), PEERS[name][1]
     if name != SAHI:
         from ultralytics import YOLO

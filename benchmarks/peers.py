@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -38,12 +39,13 @@ def main(folder: Path) -> None:
     frames = sorted((data / "visdrone/val/images").glob("*.jpg"))[::2]
     photos = sorted((data / "heridal/test/images").glob("*.jpg")) * 2
     rows: list[list[Any]] = []
-    for images, paths, (ours, *peers) in (
-        (f"{len(frames)} VisDrone frames", frames, ["aerial", YOLO26N, YOLOV8S]),
-        (f"{len(photos) // 2} HERIDAL 12 MP photos, twice", photos, ["rescue", SAHI]),
+    for images, paths, model, peers in (
+        (f"{len(frames)} VisDrone frames", frames, "aerial", [YOLO26N, YOLOV8S]),
+        (f"{len(photos) // 2} HERIDAL 12 MP photos, twice", photos, "rescue", [SAHI]),
     ):
-        medians_ms = race([ours, *peers], paths, folder)
-        for peer in peers:
+        backends = [model, f"{model} on onnxruntime"]
+        medians_ms = race([*backends, *peers], paths, folder)
+        for ours, peer in product(backends, peers):
             ours_ms, peer_ms = medians_ms[ours], medians_ms[peer]
             speed_up = round(peer_ms / ours_ms, 2)
             rows.append([images, ours, round(ours_ms, 1), peer, round(peer_ms, 1), speed_up])
@@ -51,8 +53,8 @@ def main(folder: Path) -> None:
     table = {
         "title": "Against the peers",
         "method": "Median time from an image in memory to its boxes, at default settings, taking "
-        "turns in one process. The peers run as ONNX through Ultralytics, on the same ONNX Runtime "
-        "and cores. They have random weights, so they spend no time on boxes.",
+        "turns in one process. The peers run as ONNX through Ultralytics, which uses ONNX Runtime, "
+        "on the same cores. They have random weights, so they spend no time on boxes.",
         "columns": ["Images", "Ours", "ms", "Peer", "ms", "Times as fast"],
         "rows": rows,
     }

@@ -1,4 +1,4 @@
-"""What FP16 and INT8 cost the `aerial` model in mAP, and what they gain it on this CPU."""
+"""What FP16, INT8 and BF16 cost the `aerial` model in mAP, and what they gain it on this CPU."""
 
 import statistics
 import tempfile
@@ -26,7 +26,8 @@ def main(folder: Path) -> None:
     dataset = read_dataset(data / "val").with_classes(network.recipe.classes)
     pictures = training_pictures(data / "train")
     files = [export_onnx(network, folder / f"{name}.onnx", name, pictures) for name in PRECISIONS]
-    detectors = [Detector(file, backend="onnxruntime") for file in files]
+    runs = [(file, backend) for backend in ("onnxruntime", "openvino") for file in files]
+    detectors = [Detector(file, backend=backend) for file, backend in runs]
 
     durations_s: list[list[float]] = [[] for _ in detectors]
     for sample in dataset.samples[::3]:
@@ -38,21 +39,22 @@ def main(folder: Path) -> None:
 
     scores = [average_precision(dataset, predict(detector, dataset)) for detector in detectors]
     rows: list[list[Any]] = []
-    for file, durations, score in zip(files, durations_s, scores, strict=True):
+    for (file, backend), durations, score in zip(runs, durations_s, scores, strict=True):
         speed = [round(file.stat().st_size / 1e6, 1), round(1e3 * statistics.median(durations), 1)]
         changes = [score.map50 - scores[0].map50, score.map50_95 - scores[0].map50_95]
-        rows.append([file.stem.upper(), *speed, *(f"{change:+.2f}" for change in changes)])
+        rows.append([file.stem.upper(), backend, *speed, *(f"{change:+.2f}" for change in changes)])
         print(*rows[-1], sep=" | ")
     table = {
-        "title": "FP16 and INT8",
-        "method": f"`{MODEL}` on {len(dataset.samples)} VisDrone validation frames, against FP32. "
-        "INT8 is calibrated on training frames. This CPU has no FP16 arithmetic, so that row shows "
-        "the rounding of weights, and not all that a GPU rounds.",
-        "columns": ["Precision", "File, MB", "Median ms", "mAP50 change", "mAP50-95 change"],
+        "title": "Precisions and back ends",
+        "method": f"`{MODEL}` on {len(dataset.samples)} VisDrone validation frames, against the "
+        "first row. INT8 is calibrated on training frames. On this CPU, OpenVINO computes FP32 and "
+        "FP16 files in BF16. It has no FP16 arithmetic, so an FP16 file shows the rounding of "
+        "weights, and not all that a GPU rounds.",
+        "columns": ["File", "Back end", "MB", "Median ms", "mAP50 change", "mAP50-95 change"],
         "rows": rows,
     }
-    map50 = {file.stem: round(score.map50, 2) for file, score in zip(files, scores, strict=True)}
-    record.save("precision", {"map50": map50, "speed": [table]})
+    map50 = round(scores[0].map50, 2)
+    record.save("precision", {"fp32_map50": map50, "speed": [table]})
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def peer_process(tmp_path_factory):
     """A process of its own for Ultralytics, whose import patches Pillow, OpenCV and torch."""
     os.environ.update(

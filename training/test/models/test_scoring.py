@@ -202,7 +202,12 @@ def test_the_command_scores_a_checkpoint_and_its_onnx_file_alike(shared_data, tm
     weights = installed_models()["aerial"].with_suffix(".safetensors")
     eval_command.command(str(weights), data, json_file=tmp_path / "torch.json", tta=False)
     eval_command.command(
-        "aerial", data, json_file=tmp_path / "onnx.json", plots=tmp_path, grid=True
+        "aerial",
+        data,
+        json_file=tmp_path / "onnx.json",
+        backend="onnxruntime",
+        plots=tmp_path,
+        grid=True,
     )
     by_torch, by_onnx = (
         json.loads((tmp_path / f"{n}.json").read_text()) for n in ("torch", "onnx")

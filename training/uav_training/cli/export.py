@@ -23,8 +23,8 @@ def command(
     ] = None,
 ) -> None:
     """Export a checkpoint to ONNX, check it against torch, and build its engine."""
+    from uav_detection.detect.backends import Absent
     from uav_detection.detect.backends.engine_cache import prepare_engine
-    from uav_detection.detect.backends.gpu import NoGpu
     from uav_detection.detect.model_file import open_model
     from uav_training.checkpoint import load_network
     from uav_training.export import export_onnx
@@ -41,7 +41,7 @@ def command(
     if engine is not False:
         try:
             print(f"Built and checked {prepare_engine(open_model(out)).path}")
-        except NoGpu as error:
+        except Absent as error:
             if engine:
                 raise
             print(f"No TensorRT engine was built: {error}.")
