@@ -1,8 +1,7 @@
 """Chooses a person model's working score, from data that is neither trained nor tested on.
 
-It is the lowest score that gives no false box on natural ground, which here is tamer than a rock
-field, and no lower than the one with the best F1 on VisDrone's validation people. The argument
-names the model.
+It is the lowest score that gives at most half a false box a photo on natural ground, and no lower
+than the one with the best F1 on VisDrone's validation people. The argument names the model.
 """
 
 import sys
@@ -17,6 +16,7 @@ from uav_training.evaluation import load_detector, predict
 from uav_training.evaluation.matching import curves
 
 SCORES = np.arange(0.2, 0.701, 0.025).round(3).tolist()
+MOST_FALSE_BOXES = 0.5
 PHOTO_PX = 2000 * 1500
 """A 12 MP photo, as the network sees it."""
 # Left, top, right and bottom of woods, scrub, meadow and bare earth with no building in them.
@@ -54,7 +54,7 @@ def main(model: str = "rescue") -> None:
         for score in SCORES
     ]
     best_f1 = max(rows, key=lambda row: row["street_f1"])["score"]
-    quiet = [row["score"] for row in rows if not row["false_boxes_a_photo"]]
+    quiet = [row["score"] for row in rows if row["false_boxes_a_photo"] <= MOST_FALSE_BOXES]
     chosen = max(best_f1, min(quiet, default=SCORES[-1]))
     print(*rows, f"working score: {chosen}", sep="\n")
     results = {"natural_ground_photos": round(photos, 1), "scores": rows, "working_score": chosen}
