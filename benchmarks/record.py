@@ -21,7 +21,6 @@ _PACKAGES = (
     "opencv-python-headless",
     "onnxruntime",
     "openvino",
-    "openvino",
     "tensorrt",
     "torch",
     "ultralytics",

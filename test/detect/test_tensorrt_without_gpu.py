@@ -131,7 +131,7 @@ def test_an_engine_that_detects_nothing_is_neither_used_nor_kept(machine, person
     with pytest.raises(InputError, match=r"tensorrt back end .* disagrees with ONNX Runtime"):
         Detector(person, backend="tensorrt")
     detector = Detector(person)
-    assert detector.backend != "tensorrt"
+    assert detector.backend.startswith(("onnxruntime", "openvino"))
     assert "scores 0 where the original scores 0.8" in detector.passed_over["tensorrt"]
     assert "not using tensorrt" in caplog.text
     assert not engine_cache.cache_folder().exists()

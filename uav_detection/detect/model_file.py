@@ -1,13 +1,17 @@
 """Opens an ONNX file and works out which format it has."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uav_detection.detect.agreement import disagreement, known_input
 from uav_detection.detect.backends import Backend
 from uav_detection.detect.backends.onnx_runtime import OnnxRuntime
+from uav_detection.detect.boxes import Boxes
 from uav_detection.detect.catalogue import find_model
 from uav_detection.detect.formats import ModelFormat, NativeFormat
 from uav_detection.detect.model_info import METADATA_KEY, MIN_INPUT_PX, ModelInfo
@@ -26,15 +30,19 @@ class ModelFile:
 
     def disagreement_with(self, runner: Backend) -> str | None:
         """How another back end's boxes on a known picture differ beyond rounding, or None."""
-        bgr = known_input()
-        tile = plan_tiles(bgr.shape[1], bgr.shape[0], 1, self.format.rule)[0]
-        tensor = self.format.encode(bgr, tile)
-        expected, actual = (
-            self.format.candidates(backend.run(tensor), 0.0) for backend in (self.reference, runner)
-        )
+        tensor, expected = self._known_answer
+        actual = self.format.candidates(runner.run(tensor), 0.0)
         precision = "int8" if self.format.info.precision == "int8" else "fp16"
         fault = disagreement(expected, actual, precision)
         return fault and f"it disagrees with ONNX Runtime on a known picture: {fault}"
+
+    @cached_property
+    def _known_answer(self) -> tuple[NDArray[Any], Boxes]:
+        """The known picture as an input, and the reference's boxes on it."""
+        bgr = known_input()
+        tile = plan_tiles(bgr.shape[1], bgr.shape[0], 1, self.format.rule)[0]
+        tensor = self.format.encode(bgr, tile)
+        return tensor, self.format.candidates(self.reference.run(tensor), 0.0)
 
 
 def open_model(model: str | Path, threads: int | None = None) -> ModelFile:

@@ -30,7 +30,7 @@ def gather_materials(wild: Sequence[Path], town: Sequence[Path]) -> Materials:
     """Harvest labelled folders of wilderness pictures and of other aerial pictures."""
     wild_ground, wild_people = _harvest_all(wild, WILD_SCALE, MAX_PATCHES)
     town_ground, town_people = _harvest_all(town, 1.0, TOWN_PATCHES_PER_PICTURE)
-    built_ground = town_ground[MAX_PATCHES:][: 2 * MAX_PATCHES : 2]
+    built_ground = town_ground[MAX_PATCHES : 3 * MAX_PATCHES : 2]
     return Materials(
         wild_ground[:MAX_PATCHES], town_ground[:MAX_PATCHES], built_ground, wild_people, town_people
     )

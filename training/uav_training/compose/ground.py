@@ -61,8 +61,9 @@ def wild_ground(
     height_m = np.zeros((side_px, side_px), np.float32)
     clutter = 1.0 if rng.random() < 0.7 else 0.25
     kinds = (_outcrops, 0.5), (_boulders, 0.65), (_scrub, 0.7), (_scrub, 0.35), (_wood, 0.35)
-    for draw, chance in (*kinds, (_posts, 0.25 / clutter)):
-        if rng.random() < chance * clutter:
+    natural = [(draw, chance * clutter) for draw, chance in kinds]
+    for draw, chance in (*natural, (_posts, 0.25)):
+        if rng.random() < chance:
             top_m, paint = draw(rng, side_px, gsd_m_per_px)
             share = cv2.GaussianBlur((top_m > height_m).astype(np.float32), (0, 0), 0.5)
             colour += share[..., None] * (paint - colour)
