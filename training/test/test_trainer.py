@@ -97,6 +97,7 @@ def test_an_earlier_run_is_never_overwritten(data, tmp_path):
     with pytest.raises(InputError, match="other settings"):
         train(recipe(data, "train.seed=1"), data, tmp_path)
     assert train(recipe(data), data, tmp_path).read_bytes() == before
+    assert train(recipe(data, "deploy.working_score=0.9"), data, tmp_path).read_bytes() == before
 
 
 def test_training_on_the_validation_pictures_is_refused(data, tmp_path):

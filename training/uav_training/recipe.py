@@ -106,7 +106,7 @@ class Train(Section):
     patience: PositiveInt | None = None
     """Stop after this many validations with no better score."""
     mixed_precision: bool = True
-    """On a GPU only."""
+    """BF16: on a GPU, or with `compile` on a CPU that has the instructions."""
     compile: bool = False
     seed: Annotated[int, Field(ge=0)] = 0
 

@@ -12,6 +12,7 @@ from uav_training.checkpoint import STATE_PREFIX
 from uav_training.nn.network import Network
 from uav_training.recipe import Train
 from uav_training.targets import Targets
+from uav_training.train.depthwise import speed_up_depthwise
 from uav_training.train.muon import Muon
 
 MIN_MUON_SIDE = 32
@@ -30,14 +31,25 @@ def rate_factor(settings: Train, progress: float) -> float:
     return warm * (settings.final_rate_factor + (1 - settings.final_rate_factor) * left)
 
 
+def _bf16_pays(device: torch.device, compiled: bool) -> bool:
+    """On a CPU it needs the instructions, and the depthwise kernels that compiling brings."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return compiled and torch.cpu._is_avx512_bf16_supported()
+
+
 class _Objective(nn.Module):
-    def __init__(self, network: Network, half: bool) -> None:
+    def __init__(self, network: Network, device: torch.device) -> None:
         super().__init__()
         self.network = network
-        self.half_precision = half
+        settings, on_cpu = network.recipe.train, device.type == "cpu"
+        eager = not settings.compile
+        self.half_precision = settings.mixed_precision and _bf16_pays(device, settings.compile)
+        if on_cpu and settings.compile:
+            speed_up_depthwise(network)
         # Compiled apart from the head, the body is shared through torch's cache by related runs.
-        eager = not network.recipe.train.compile
-        self.features = torch.compile(self._features, dynamic=False, disable=eager)
+        # On a CPU, oneDNN's kernels beat the compiled ones.
+        self.features = torch.compile(self._features, dynamic=False, disable=eager or on_cpu)
         self.losses = torch.compile(self._losses, dynamic=False, disable=eager)
 
     def forward(self, images: Tensor, targets: Targets) -> dict[str, Tensor]:
@@ -62,8 +74,7 @@ class Learner:
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.optimizers = _optimizers(network, settings)
-        half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.objective: nn.Module = _Objective(network, settings.mixed_precision and half)
+        self.objective: nn.Module = _Objective(network, device)
         if distributed.is_initialized():
             self.objective = nn.parallel.DistributedDataParallel(self.objective)
         self.parameters = list(network.parameters())

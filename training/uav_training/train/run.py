@@ -74,7 +74,8 @@ def _read_earlier(recipe: Recipe, out_dir: Path) -> tuple[State, dict[str, Tenso
             raise InputError(f"{out_dir} already holds trained weights: choose another --out")
         return State(), {}
     earlier, tensors, state = read_checkpoint(out_dir / CHECKPOINT)
-    if earlier is None or earlier.model_dump_json() != recipe.model_dump_json():
+    free = {"deploy"}  # It plays no part in training.
+    if earlier is None or earlier.model_dump(exclude=free) != recipe.model_dump(exclude=free):
         raise InputError(
             f"{out_dir} holds a run with other settings. Repeat them to resume it, or choose "
             f"another --out (with --set init={out_dir / CHECKPOINT} to start from its weights)"
