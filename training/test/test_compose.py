@@ -26,6 +26,13 @@ def test_harvest_cuts_out_the_person_and_keeps_them_out_of_the_ground(tmp_path):
     assert person[person[..., 3] > 0, 2].mean() > 230
 
 
+def test_coarse_wilderness_gives_ground_at_its_own_scale(tmp_path):
+    cv2.imwrite(str(tmp_path / "wood.png"), np.full((256, 448, 3), (40, 90, 60), np.uint8))
+    (tmp_path / "wood.txt").touch()
+    ground = gather_materials([], [], [tmp_path]).wild_ground
+    assert [patch.shape for patch in ground] == [(256, 256, 3)] * 2
+
+
 def test_a_scene_is_the_same_for_the_same_seed():
     nothing = Materials([], [], [], [], [])
     first, again, other = (compose_scene(np.random.default_rng(s), nothing) for s in (1, 1, 2))

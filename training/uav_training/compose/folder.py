@@ -26,9 +26,12 @@ TOWN_PATCHES_PER_PICTURE = 2
 _materials = Materials([], [], [], [], [])
 
 
-def gather_materials(wild: Sequence[Path], town: Sequence[Path]) -> Materials:
-    """Harvest labelled folders of wilderness pictures and of other aerial pictures."""
+def gather_materials(
+    wild: Sequence[Path], town: Sequence[Path], ground: Sequence[Path] = ()
+) -> Materials:
+    """Harvest labelled folders: survey photos, other aerial pictures, and coarser wilderness."""
     wild_ground, wild_people = _harvest_all(wild, WILD_SCALE, MAX_PATCHES)
+    wild_ground = _harvest_all(ground, 1.0, MAX_PATCHES)[0][: MAX_PATCHES // 2] + wild_ground
     town_ground, town_people = _harvest_all(town, 1.0, TOWN_PATCHES_PER_PICTURE)
     built_ground = town_ground[MAX_PATCHES : 3 * MAX_PATCHES : 2]
     return Materials(
