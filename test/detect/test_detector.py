@@ -155,9 +155,9 @@ def test_a_missing_or_malformed_model_is_refused_with_its_cause(tmp_path):
     constant_model(path, [[0, 0, 9, 9]], [[0.5, 0.5]])
     refused(r"shapes \[\[1, 1, 4\], \[1, 1, 2\]\]")
     constant_model(
-        path, [[0, 0, 9, 9]], [[1]], {METADATA_KEY: json.dumps({"format_version": 2, "new": 1})}
+        path, [[0, 0, 9, 9]], [[1]], {METADATA_KEY: json.dumps({"format_version": 3, "new": 1})}
     )
-    refused("model format 2.* update uav_detection")
+    refused("model format 3.* update uav_detection")
     constant_model(path, [[0, 0, 9, 9]], [[1]], {METADATA_KEY: '{"name": "m"}'})
     refused("damaged metadata .*class_names")
     save_model(path, "g (float[1, 8] x) => (float[1, 8] y) { y = Relu(x) }")

@@ -15,6 +15,7 @@ from uav_detection.detect.formats import ModelFormat, NativeFormat
 from uav_detection.detect.images import as_bgr
 from uav_detection.detect.model_file import open_model
 from uav_detection.detect.model_info import ModelInfo
+from uav_detection.detect.second_look import least_doubtful, look_again
 from uav_detection.detect.suppression import merge_tiles
 from uav_detection.detect.tiling import InputRule, plan_tiles
 from uav_detection.errors import InputError
@@ -41,6 +42,7 @@ class Detector:
         runner: That back end.
         min_score: May be changed between calls.
         nms_iou: Boxes of one class that overlap more are one object. May be changed too.
+        second_look: Whether doubtful boxes are judged again, turned. May be changed too.
 
     Raises:
         InputError: The model or the back end cannot be used.
@@ -77,6 +79,7 @@ class Detector:
         self.info = format_.info
         self.backend = runner.name
         self.nms_iou = self.info.nms_iou
+        self.second_look = self.info.any_angle
         self.min_score = self.info.working_score if min_score is None else _checked(min_score)
 
     def scale_for(self, width_px: int, height_px: int, gsd_m_per_px: float | None = None) -> float:
@@ -110,8 +113,21 @@ class Detector:
                 f"pixels, which {scale:g} does not"
             )
         with self._lock:
-            boxes = self._detect(bgr, scale, min_score, self._format.rule)
+            if self.second_look:
+                boxes = self._detect_twice(bgr, scale, min_score)
+            else:
+                boxes = self._detect(bgr, scale, min_score, self._format.rule)
         return self._format.finish(boxes, min_score)
+
+    def _detect_twice(self, bgr: NDArray[np.uint8], scale: float, min_score: float) -> Boxes:
+        """Which boxes get a second look does not depend on `min_score`, so neither do scores."""
+        rule, working_score = self._format.rule, self.info.working_score
+        boxes = self._detect(bgr, scale, min(min_score, least_doubtful(working_score)), rule)
+
+        def find(sheet: NDArray[np.uint8], least: float) -> Boxes:
+            return self._detect(sheet, 1, least, rule)
+
+        return look_again(bgr, scale, boxes, find, working_score, self.nms_iou)
 
     def _detect(
         self, bgr: NDArray[np.uint8], scale: float, min_score: float, rule: InputRule

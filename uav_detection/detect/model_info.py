@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from uav_detection.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "uav_detection"
 PERSON_LENGTH_M = 1.7
 MIN_INPUT_PX = 128
@@ -44,6 +44,8 @@ class ModelInfo(_Versioned):
     """The longest side that goes through the network at once."""
     working_score: float = Field(default=0.3, gt=0, lt=1)
     nms_iou: float = Field(default=0.5, gt=0, le=1)
+    any_angle: bool = False
+    """It knows its objects however the picture is turned, so a second look pays."""
     precision: str = "fp32"
     licence: str = "unknown"
 

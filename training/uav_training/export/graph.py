@@ -20,6 +20,7 @@ def model_info(network: Network, precision: str = "fp32") -> ModelInfo:
         name=recipe.name,
         class_names=tuple(recipe.classes),
         size_multiple_px=network.size_multiple_px,
+        any_angle=recipe.augment.rotate_deg == 180,
         precision=precision,
         **recipe.deploy.model_dump(),
     )
