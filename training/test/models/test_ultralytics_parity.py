@@ -1,5 +1,7 @@
 """A user's own Ultralytics export gives the same boxes here as in Ultralytics."""
 
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
@@ -26,9 +28,9 @@ def test_same_boxes_as_ultralytics(
     images = [cv2.resize(known_input(), size) for size in sizes]
     job = export_and_predict, tmp_path, architecture, class_count, options, images
     path, names, expected = peer_process.submit(*job).result()
-    ours = Detector(path, backend="onnxruntime")
-    assert ours._format.layout == layout
-    for image, rows in zip(images, expected, strict=True):
+    detectors = Detector(path), Detector(path, backend="onnxruntime")
+    for ours, (image, rows) in product(detectors, zip(images, expected, strict=True)):
+        assert ours._format.layout == layout
         rows = rows[(rows[:, 2:4] > rows[:, :2]).all(1)]  # It keeps empty boxes from the padding.
         found = ours(image)
         assert len(found) == len(rows) > 3

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from uav_detection.detect.backends import Absent
+from uav_detection.detect.backends import Absent, run_failure
 from uav_detection.errors import InputError
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -56,6 +56,4 @@ class OnnxRuntime:
         try:
             return self._session.run(self.output_names, {self.inputs[0].name: tensor})
         except Exception as error:
-            raise InputError(
-                f"{self._path} failed on a {tensor.dtype} input {list(tensor.shape)}: {error}"
-            ) from None
+            raise run_failure(self._path, tensor, error) from None

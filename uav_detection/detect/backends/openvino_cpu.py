@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from uav_detection.detect.backends import Absent
+from uav_detection.detect.backends import Absent, run_failure
 from uav_detection.detect.backends.onnx_runtime import usable_cores
 from uav_detection.detect.formats import NativeFormat
 from uav_detection.detect.model_file import ModelFile
@@ -41,9 +41,7 @@ class OpenVino:
         try:
             return list(self._request.infer(tensor, share_inputs=True).values())
         except RuntimeError as error:
-            raise InputError(
-                f"{self._path} failed on a {tensor.dtype} input {list(tensor.shape)}: {error}"
-            ) from None
+            raise run_failure(self._path, tensor, error) from None
 
 
 def open_openvino(model: ModelFile, threads: int | None) -> OpenVino:
