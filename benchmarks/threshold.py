@@ -1,7 +1,8 @@
 """Chooses a person model's working score, from data that is neither trained nor tested on.
 
-It is the lowest score that gives at most half a false box a photo on natural ground, and no lower
-than the one with the best F1 on VisDrone's validation people. The argument names the model.
+It is the lowest score that gives no false box on natural ground, and no lower than the one with
+the best F1 on VisDrone's validation people. The ground is too little, and too bare, to allow any.
+The argument names the model.
 """
 
 import sys
@@ -10,13 +11,13 @@ from collections.abc import Iterator
 import numpy as np
 import record
 
+from uav_detection import Detector
 from uav_detection.detect.images import read_image
 from uav_training.data.readers import read_dataset
 from uav_training.evaluation import load_detector, predict
 from uav_training.evaluation.matching import curves
 
 SCORES = np.arange(0.2, 0.701, 0.025).round(3).tolist()
-MOST_FALSE_BOXES = 0.5
 PHOTO_PX = 2000 * 1500
 """A 12 MP photo, as the network sees it."""
 # Left, top, right and bottom of woods, scrub, meadow and bare earth with no building in them.
@@ -37,14 +38,12 @@ def natural_ground() -> Iterator[np.ndarray]:
             yield from (np.rot90(bgr[top:bottom, left:right], turn).copy() for turn in range(4))
 
 
-def main(model: str = "rescue") -> None:
-    detector = load_detector(model)
+def score_rows(detector: Detector, grounds: list[np.ndarray]) -> list[dict[str, float]]:
     streets = read_dataset(record.data_dir() / "visdrone/val").with_classes(["person"])
     people = curves(streets, predict(detector, streets))[0]
-    grounds = list(natural_ground())
     photos = sum(bgr[..., 0].size for bgr in grounds) / PHOTO_PX
     false = np.concatenate([detector(bgr, scale=1, min_score=SCORES[0]).scores for bgr in grounds])
-    rows = [
+    return [
         {
             "score": score,
             "street_recall": round(people.at(score).recall, 3),
@@ -53,12 +52,18 @@ def main(model: str = "rescue") -> None:
         }
         for score in SCORES
     ]
+
+
+def main(model: str = "rescue") -> None:
+    detector, grounds = load_detector(model), list(natural_ground())
+    rows = score_rows(detector, grounds)
+    detector.second_look = False
+    one_look = score_rows(detector, grounds)
     best_f1 = max(rows, key=lambda row: row["street_f1"])["score"]
-    quiet = [row["score"] for row in rows if row["false_boxes_a_photo"] <= MOST_FALSE_BOXES]
+    quiet = [row["score"] for row in rows if not row["false_boxes_a_photo"]]
     chosen = max(best_f1, min(quiet, default=SCORES[-1]))
-    print(*rows, f"working score: {chosen}", sep="\n")
-    results = {"natural_ground_photos": round(photos, 1), "scores": rows, "working_score": chosen}
-    record.save("threshold", results)
+    print("with one look:", *one_look, "by default:", *rows, f"working score: {chosen}", sep="\n")
+    record.save("threshold", {"scores": rows, "one_look": one_look, "working_score": chosen})
 
 
 if __name__ == "__main__":

@@ -29,4 +29,4 @@ deploy:
   min_default_scale: 0.4
   max_default_scale: 1.0
   nms_iou: 0.4
-  working_score: 0.4
+  working_score: 0.325
