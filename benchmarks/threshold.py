@@ -13,7 +13,7 @@ import record
 
 from uav_detection import Detector
 from uav_detection.detect.images import read_image
-from uav_training.data.readers import read_dataset
+from uav_training.data.readers import Dataset, read_dataset
 from uav_training.evaluation import load_detector, predict
 from uav_training.evaluation.matching import curves
 
@@ -38,8 +38,9 @@ def natural_ground() -> Iterator[np.ndarray]:
             yield from (np.rot90(bgr[top:bottom, left:right], turn).copy() for turn in range(4))
 
 
-def score_rows(detector: Detector, grounds: list[np.ndarray]) -> list[dict[str, float]]:
-    streets = read_dataset(record.data_dir() / "visdrone/val").with_classes(["person"])
+def score_rows(
+    detector: Detector, streets: Dataset, grounds: list[np.ndarray]
+) -> list[dict[str, float]]:
     people = curves(streets, predict(detector, streets))[0]
     photos = sum(bgr[..., 0].size for bgr in grounds) / PHOTO_PX
     false = np.concatenate([detector(bgr, scale=1, min_score=SCORES[0]).scores for bgr in grounds])
@@ -56,9 +57,10 @@ def score_rows(detector: Detector, grounds: list[np.ndarray]) -> list[dict[str, 
 
 def main(model: str = "rescue") -> None:
     detector, grounds = load_detector(model), list(natural_ground())
-    rows = score_rows(detector, grounds)
+    streets = read_dataset(record.data_dir() / "visdrone/val").with_classes(["person"])
+    rows = score_rows(detector, streets, grounds)
     detector.second_look = False
-    one_look = score_rows(detector, grounds)
+    one_look = score_rows(detector, streets, grounds)
     best_f1 = max(rows, key=lambda row: row["street_f1"])["score"]
     quiet = [row["score"] for row in rows if not row["false_boxes_a_photo"]]
     chosen = max(best_f1, min(quiet, default=SCORES[-1]))

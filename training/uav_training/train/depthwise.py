@@ -4,7 +4,8 @@ PyTorch's own backward pass has no direct kernel for those wider than 3, and tak
 long as this one.
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -50,8 +51,9 @@ class _Depthwise(torch.autograd.Function):
             spread = torch.zeros_like(features)
             spread[..., ::stride, ::stride] = gradient
         padded = functional.pad(features, [side // 2] * 4)
+        tap_gradients = _compiled_tap_gradients()
         with torch._dynamo.config.patch(recompile_limit=64):  # one kernel for each layer's shape
-            taps = _tap_gradients(padded, gradient, side, stride)
+            taps = tap_gradients(padded, gradient, side, stride)
         return _convolve(spread, weight.flip(2, 3), 1), taps.view_as(weight), None
 
 
@@ -60,7 +62,12 @@ def _convolve(features: Tensor, weight: Tensor, stride: int) -> Tensor:
     return functional.conv2d(features, weight, None, stride, weight.shape[-1] // 2, 1, len(weight))
 
 
-@torch.compile(dynamic=False)
+@cache
+def _compiled_tap_gradients() -> Callable[[Tensor, Tensor, int, int], Tensor]:
+    """Not a decorator, which would load the compiler with this module."""
+    return torch.compile(_tap_gradients, dynamic=False)
+
+
 def _tap_gradients(padded: Tensor, gradient: Tensor, side: int, stride: int) -> Tensor:
     """[C, side * side]: each tap's input times the output's gradient, summed."""
     rows, columns = gradient.shape[2:]
